@@ -1,6 +1,8 @@
-"""The device beside CPU float64, and its speed beside PyTorch, where that is installed."""
+"""The device beside CPU float64, and speeds that may differ on an accelerator."""
 
+import functools
 import importlib.util
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -9,6 +11,7 @@ import jaxslt as slt
 from benchmarks._harness import Result, race, require
 from benchmarks.complexity import KEY, normal_data, within_sampling_error
 from jaxslt import classes, kernels, learners
+from jaxslt._core import _sign_products
 
 
 def against_float64(quick: bool) -> Result:
@@ -32,6 +35,29 @@ def against_float64(quick: bool) -> Result:
         errors[f"{name}, relative error"] = abs(job() / expected - 1)
     require(max(errors.values()) < 1e-4, f"the device differs from float64: {errors}")
     return Result(job="the device beside CPU float64", figures=errors)
+
+
+def tables_beside_product(quick: bool) -> Result:
+    """Looking up signed sums was tuned on a CPU. A speed-up below 1 says that it loses here."""
+    tiles = 2 if quick else 128
+    rows = jax.device_put(normal_data(tiles * 1024, 128).reshape(tiles, 1024, 128))
+    words = jax.random.bits(KEY, (tiles, 1024, 32), np.uint32)
+
+    def by(method: Callable[..., jax.Array]) -> Callable[[], jax.Array]:
+        def total(words: jax.Array, rows: jax.Array) -> jax.Array:
+            start = jax.numpy.zeros((1024, 128))
+            return jax.lax.scan(
+                lambda sums, tile: (sums + method(*tile), None), start, (words, rows)
+            )[0]
+
+        return functools.partial(jax.jit(total), words, rows)
+
+    return race(
+        f"signed sums by tables, n={tiles * 1024}, d=128, 1024 draws",
+        by(_sign_products._by_tables),
+        {"a matrix product": by(_sign_products._by_product)},
+        agree=lambda ours, theirs: np.allclose(ours, theirs, atol=0.01),
+    )
 
 
 def rbf_ball_beside_pytorch(quick: bool) -> Result | None:
@@ -70,4 +96,4 @@ def rbf_ball_beside_pytorch(quick: bool) -> Result | None:
     )
 
 
-JOBS = [against_float64, rbf_ball_beside_pytorch]
+JOBS = [against_float64, tables_beside_product, rbf_ball_beside_pytorch]

@@ -58,6 +58,10 @@ def learning(learner):
     return lambda x: slt.run_online(learner, x, Y).average(x)
 
 
+def many_draws_of_wide_rows(x):
+    return slt.rademacher(classes.LinearBall(), jnp.tile(x, 11), key=jax.random.key(0)).value
+
+
 def on_a_tree(x):
     tree = trees.Explicit(x[:1023])
     return slt.tree_rademacher(classes.LinearBall(), tree, key=jax.random.key(0), draws=64).value
@@ -73,6 +77,7 @@ WAVES = classes.Parametric(apply=lambda a, x: jnp.sin(a * x[:, 0]), init=jax.ran
 CAUCHY = kernels.Custom(lambda a, b: 1 / (1 + jnp.sum((a - b) ** 2)))
 CORES = {
     "l2 ball": complexity(lambda x: classes.LinearBall()),
+    "l2 ball by tables": many_draws_of_wide_rows,
     "finite class": finite,
     "RBF ball": complexity(lambda x: classes.KernelBall(RBF)),
     "custom kernel": complexity(lambda x: classes.KernelBall(CAUCHY)),

@@ -13,12 +13,11 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from jaxslt._core._numerics import ceil_div, float_dtype
+from jaxslt._core._numerics import ceil_div, exact_dot, float_dtype
 from jaxslt._core._pytree import Pytree
+from jaxslt._core._sign_products import WORD, signed_sums, unpacked
 
-WORD = 32
 _LIBRARY = np.array([0x6A617873, 0x6C740000], np.uint32)
-_SIGN_BIT, _ONE = np.uint32(1 << 31), np.float32(1).view(np.uint32)
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
@@ -32,6 +31,10 @@ class Weights(Pytree):
     def rows(self, start: Array | int, size: int) -> Array:
         """Floats of shape (draws, size), from row `start`, which is a multiple of 32."""
         raise NotImplementedError
+
+    def times(self, start: Array | int, matrix: Array) -> Array:
+        """The product of `matrix` with as many rows as it has, from row `start`."""
+        return exact_dot(self.rows(start, len(matrix)), matrix)
 
     def by_row(self, n: int) -> Array:
         """Shape (n, draws), in the narrowest type that holds the weights."""
@@ -47,11 +50,10 @@ class Signs(Weights):
     words: Array
 
     def rows(self, start: Array | int, size: int) -> Array:
-        words = lax.dynamic_slice_in_dim(self.words, start // WORD, ceil_div(size, WORD), axis=1)
-        # Each bit becomes the sign bit of 1.0. On a CPU, `where` takes as long as the product.
-        leading = ~words[:, :, None] << (WORD - 1 - jnp.arange(WORD, dtype=jnp.uint32))[None, None]
-        signs = lax.bitcast_convert_type(leading & _SIGN_BIT | _ONE, jnp.float32)
-        return signs.astype(float_dtype()).reshape(self.draws, -1)[:, :size]
+        return unpacked(self._words(start, size))[:, :size]
+
+    def times(self, start: Array | int, matrix: Array) -> Array:
+        return signed_sums(self._words(start, len(matrix)), matrix)
 
     def by_row(self, n: int) -> Array:
         bits = self.words.T[:, None] >> jnp.arange(WORD, dtype=jnp.uint32)[None, :, None] & 1
@@ -59,6 +61,9 @@ class Signs(Weights):
 
     def negated(self, condition: ArrayLike) -> Self:
         return self._replace(words=jnp.where(condition, ~self.words, self.words))
+
+    def _words(self, start: Array | int, size: int) -> Array:
+        return lax.dynamic_slice_in_dim(self.words, start // WORD, ceil_div(size, WORD), axis=1)
 
 
 class Reals(Weights):

@@ -124,12 +124,12 @@ class _Table(WeightedSums):
         shift = lax.dynamic_slice_in_dim(self.shift, tile * self.tile, self.tile)
         return super().rows(tile) + shift[:, None]
 
-    def statistics(self, columns: Array) -> Total:
-        low, high = columns.min(axis=0), columns.max(axis=0)
-        centres = jnp.stack([(low + high) / 2, columns.mean(axis=0)])
+    def statistics(self, rows: Array) -> Total:
+        low, high = rows.min(axis=1), rows.max(axis=1)
+        centres = [(low + high) / 2, rows.mean(axis=1)]
         return {
-            "distances": jnp.sum((columns[None] - centres[:, None]) ** 2, axis=2),
-            "lengths": jnp.sum(columns**2, axis=1),
+            "distances": jnp.stack([jnp.sum((rows - c[:, None]) ** 2, axis=0) for c in centres]),
+            "lengths": jnp.sum(rows**2, axis=0),
             "envelope": jnp.sum(jnp.maximum(-low, high) ** 2),
             "half_range": jnp.max(high - low) / 2,
         }

@@ -164,7 +164,8 @@ class _ComputedBall(_UnitBall):
         return 100.0 + 10 * self.points.shape[-1]
 
     def block(self, i: Array, j: Array) -> Array:
-        return self.kernel._block(self.points[i], self.points[j])
+        # XLA would fuse two slices into their consumers, which then do not vectorise on a CPU.
+        return self.kernel._block(*self.points[jnp.stack([i, j])])
 
 
 class _StoredBall(_UnitBall):

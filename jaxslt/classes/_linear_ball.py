@@ -52,12 +52,12 @@ class LinearBall(BuiltIn):
 class _DenseBall(WeightedSums):
     p: float = static()
 
-    def statistics(self, columns: Array) -> Total:
-        lengths = dual_power(columns, self.p, axis=0)
+    def statistics(self, rows: Array) -> Total:
+        lengths = dual_power(rows, self.p, axis=1)
         if self.p != 2:
-            return {"envelope": jnp.sum(lengths**2), "columns": jnp.sum(columns**2, axis=1)}
+            return {"envelope": jnp.sum(lengths**2), "columns": jnp.sum(rows**2, axis=0)}
         statistics = {"envelope": lengths.sum(), "fourth_powers": jnp.sum(lengths**2)}
-        if (factor := gram_factor(columns.T, self.n)) is not None:
+        if (factor := gram_factor(rows, self.n)) is not None:
             statistics["gram"] = exact_dot(factor.T, factor)
         return statistics
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxslt._core._numerics import ceil_div, exact_dot, float_dtype, pad_rows, unit_of
+from jaxslt._core._numerics import ceil_div, float_dtype, pad_rows, unit_of
 from jaxslt._core._validation import Data
 from jaxslt._core._weights import Weights
 from jaxslt.classes._restriction import Layout, Restriction, tile_size
@@ -45,15 +45,16 @@ class WeightedSums(Restriction):
     def rows(self, tile: Array) -> Array:
         return lax.dynamic_slice_in_dim(self.matrix, tile * self.tile, self.tile)
 
-    def statistics(self, columns: Array) -> Total:
-        """Sums over a tile's examples, one a column, from which the class's facts follow."""
+    def statistics(self, rows: Array) -> Total:
+        """Sums over a tile's examples, from which the class's facts follow."""
         raise NotImplementedError
 
     def part(self, weights: Weights, tile: Array) -> Total:
         unit = unit_of(rows := self.rows(tile))
-        sums = exact_dot(weights.rows(tile * self.tile, self.tile), rows) * (1 / unit)
-        # Scaling after transposing makes a real copy; a transposed view halves a product's speed.
-        return {"unit": unit, "sums": sums, **self.statistics(rows.T * (1 / unit))}
+        # XLA stores a quotient, where it would redo a product, and its slicing, in each consumer.
+        rows = rows / unit
+        sums = weights.times(tile * self.tile, rows)
+        return {"unit": unit, "sums": sums, **self.statistics(rows)}
 
     def merge(self, total: Total, part: Total) -> Total:
         unit = jnp.maximum(jnp.maximum(total["unit"], part["unit"]), jnp.finfo(float_dtype()).tiny)
