@@ -9,6 +9,8 @@ from jax.typing import ArrayLike
 
 from jaxslt._core._validation import Data, is_traced, namespace
 
+_SUMMED_AT_ONCE = 32
+
 
 def float_dtype() -> np.dtype:
     """The working precision: float32, or float64 when JAX has 64-bit types enabled."""
@@ -49,6 +51,20 @@ def unit_of(values: Array) -> Array:
 def exact_dot(a: ArrayLike, b: ArrayLike) -> Array:
     """A matrix product at full precision; accelerators round to 10 bits or fewer by default."""
     return jnp.matmul(a, b, precision="highest")
+
+
+def sums_before(values: Array, *, reverse: bool = False) -> Array:
+    """For each entry of a vector of finite floats, the sum of the earlier, or the later, ones.
+
+    Products with a triangle of ones take a quarter of the time of `cumsum` on a CPU.
+    """
+    length = min(len(values), _SUMMED_AT_ONCE)
+    runs = pad_rows(values, length * ceil_div(len(values), length)).reshape(-1, length)
+    later = np.tri(length, k=-1, dtype=values.dtype)
+    sums, last = exact_dot(runs, later if reverse else later.T), 0 if reverse else -1
+    if len(runs) > 1:
+        sums += sums_before(sums[:, last] + runs[:, last], reverse=reverse)[:, None]
+    return sums.ravel()[: len(values)]
 
 
 def safe_sqrt(value: ArrayLike) -> Array:

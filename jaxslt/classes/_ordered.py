@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxslt._core._numerics import float_dtype, nan_unless
+from jaxslt._core._numerics import nan_unless
 from jaxslt._core._validation import Data, as_matrix, namespace
 from jaxslt._core._weights import Weights
 from jaxslt.classes._base import BuiltIn
@@ -159,7 +159,7 @@ class _Ranked(Sweeps):
 
     def part(self, weights: Array, tile: Array) -> Array:
         sums = sweep(weights, self.orders[tile], self.cuts[tile])
-        return self.cls._best(sums).astype(float_dtype())
+        return self.cls._best(sums)
 
     def finish(self, total: Array, *, signs: bool) -> Measurement:
         count = self.cls._count(self.cuts.sum(axis=1).astype(total.dtype))

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxslt._core._estimate import Side
-from jaxslt._core._numerics import float_dtype, nan_unless, widen
+from jaxslt._core._numerics import nan_unless, widen
 from jaxslt._core._pytree import static
 from jaxslt._core._validation import Data, is_traced, namespace
 from jaxslt.classes._measurement import Measurement, pattern_measurement
@@ -43,7 +43,7 @@ class HalfPlanes(Sweeps):
         difference = sweep(weights, order, self.cuts[tile], sides[order]).best_split
         pivot = jnp.sum(jnp.where(sides[:, None] == 0, weights, 0), axis=0, dtype=difference.dtype)
         everything = jnp.sum(weights, axis=0, dtype=difference.dtype)
-        return (everything + jnp.abs(pivot) + difference).astype(float_dtype()) / 2
+        return (everything + jnp.abs(pivot) + difference) / 2
 
     def finish(self, total: Array, *, signs: bool) -> Measurement:
         log_count = math.log(self.n * (self.n - 1) + 2)

@@ -1,10 +1,11 @@
 """Extremes of running sums along an ordering of the rows, for a whole batch of draws."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxslt._core._numerics import ceil_div, pad_rows
+from jaxslt._core._numerics import ceil_div, float_dtype, pad_rows, sums_before
 from jaxslt._core._pytree import Pytree
 from jaxslt._core._validation import Data, namespace
 
@@ -64,14 +65,14 @@ def sweep(weights: Array, order: Array, cuts: Array, signs: Array | None = None)
     far = _RUN if narrow else jnp.inf
     start = (zeros, zeros - far, zeros + far, zeros)
     state = lax.scan(advance, start, steps, unroll=_UNROLL if narrow and runs > 16 else 1)[0]
-    totals, highest, lowest, rise = (s.astype(jnp.int32) if narrow else s for s in state)
+    totals, highest, lowest, rise = (part.astype(float_dtype()) for part in state)
 
-    before, has_cut = jnp.cumsum(totals, axis=0) - totals, steps[1].any(axis=0)[:, None]
-    peaks = jnp.where(has_cut, before + highest, -n if narrow else -jnp.inf)
+    before, has_cut = jax.vmap(sums_before, 1, 1)(totals), steps[1].any(axis=0)[:, None]
+    peaks = jnp.where(has_cut, before + highest, -jnp.inf)
     troughs = jnp.where(has_cut, jnp.minimum(before + lowest, 0), 0)
     earlier_troughs = lax.cummin(jnp.pad(troughs[:-1], ((1, 0), (0, 0))), axis=0)
     return Sweep(
-        total=totals.sum(axis=0, dtype=totals.dtype),
+        total=totals.sum(axis=0),
         highest=jnp.maximum(peaks.max(axis=0), 0),
         lowest=troughs.min(axis=0),
         largest_rise=jnp.maximum(rise, peaks - earlier_troughs).max(axis=0),
