@@ -3,6 +3,7 @@
 import os
 import pathlib
 import tempfile
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,17 +45,28 @@ def pegasos_one_model(quick: bool) -> Result:
     )
 
 
-def pegasos_grid(quick: bool) -> Result:
+def _last_weights(lam: jax.Array, x: Any, y: Any) -> jax.Array:
+    return slt.run_online(Pegasos(lam), x, y).last.weights
+
+
+def pegasos_grid(quick: bool, *, jitted: bool = False) -> Result:
+    """Under `jit`, x is on the device beforehand, and XLA drops the outputs that go unused."""
     x, y = _sample(quick)
     lams = np.geomspace(1e-4, 1e-1, 4 if quick else 64)
-    grid = jax.vmap(lambda lam: slt.run_online(Pegasos(lam), x, y).last.weights)
+    grid = jax.vmap(_last_weights, (0, None, None))
+    grid, rows = (jax.jit(grid), jax.device_put(x)) if jitted else (grid, x)
+    under = "jit and vmap" if jitted else "vmap"
     return race(
-        f"Pegasos, one pass, {len(lams)} values of lam, n={len(x)}, d={x.shape[1]}",
-        lambda: grid(lams),
+        f"Pegasos, one pass, {len(lams)} values of lam under {under}, n={len(x)}, d={x.shape[1]}",
+        lambda: grid(lams, rows, y),
         {"SGDClassifier": lambda: np.stack([_sgd_weights(lam, x, y) for lam in lams])},
         agree=_point_the_same_way,
         rounds=1 if quick else 3,
     )
+
+
+def pegasos_jitted_grid(quick: bool) -> Result:
+    return pegasos_grid(quick, jitted=True)
 
 
 _KERNEL_JOB = """
@@ -113,4 +125,4 @@ def _first_lines(path: str, folder: str) -> str:
     return str(copy)
 
 
-JOBS = (pegasos_one_model, pegasos_grid, kernel_pegasos_a9a)
+JOBS = (pegasos_one_model, pegasos_grid, pegasos_jitted_grid, kernel_pegasos_a9a)

@@ -16,10 +16,11 @@ from jaxslt._core._pytree import Pytree, static
 from jaxslt._core._validation import Data, is_sparse, is_traced, namespace
 from jaxslt.learners._grid import spread_under_vmap
 from jaxslt.learners._learner import Learner, Record, Rounds, losses_of
+from jaxslt.learners._outputs import Collector, Outputs, resized
 from jaxslt.learners._sparse import is_mostly_zeros, power_of_two_above, sparse_space
 
 # A chunk is copied to the device and used while it is still in the cache.
-_CHUNK_ELEMENTS = 2**21
+_CHUNK_ELEMENTS = 2**20
 _CHUNK_ROWS = 2**15
 _KERNEL_CHUNK_ROWS = 2**12
 
@@ -57,11 +58,11 @@ def play(
             "x is sparse, so its rows are read on the host. Call this outside jit and with one "
             "key; vmap over the learner or y works."
         )
-    chunk = _chunk_size(learner, x, plan, whole=is_staged and order is None)
+    chunk = _chunk_size(learner, x, plan, is_staged=is_staged)
     starts = np.arange(0, count, chunk)
     play_chunk = spread_under_vmap(_play_chunk, mesh)
 
-    def play_from(state: Any, start: Any) -> tuple[Any, tuple[Any, Any]]:
+    def play_from(state: Any, start: Any) -> tuple[Any, tuple[Any, Any, Any]]:
         if _stays_sparse(learner, x):
             shown = _take(x, order, start, min(chunk, count - start), count)
             space = sparse_space(shown, chunk, plan.block_rounds * plan.batch_size)
@@ -69,28 +70,31 @@ def play(
         else:
             space, rows = points, _dense(learner, _take(x, order, start, chunk, count))
         targets = _take(y, order, start, chunk, count)
-        state, sums, outputs = play_chunk(learner, state, space, rows, targets, start, plan)
-        return state, (sums, outputs)
+        # Reshaped inside the compiled call, the rows would be copied on their way into its loop.
+        rows = rows.reshape(-1, plan.block_rounds, plan.batch_size, *rows.shape[1:])
+        return play_chunk(learner, state, space, rows, targets, start, plan)
 
     if is_staged and len(starts) > 1:
-        state, (sums, outputs) = lax.scan(play_from, state, starts)
+        state, (sums, outputs, _) = lax.scan(play_from, state, starts)
         sums = jax.tree.map(lambda leaf: leaf.sum(axis=0), sums)
-        outputs = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), outputs)
+        outputs = resized(_merge_leading_axes(outputs), count, plan.batch_size)
     else:
-        sums, parts = None, []
+        traced = is_staged or is_traced(learner, state, points, x, y, order, plan)
+        sums, earlier, collector = None, None, Collector(count, plan.batch_size, traced=traced)
         for start in starts.tolist():
-            state, (chunk_sums, part) = play_from(state, start)
+            state, (chunk_sums, part, end) = play_from(state, start)
             sums = chunk_sums if sums is None else _add(sums, chunk_sums)
+            collector.add(part, start)
             # Waiting for the chunk before lets the next copy overlap with this one's work.
-            jax.block_until_ready(parts[-1:])
-            parts.append(part)
+            jax.block_until_ready(earlier)
+            earlier = end
             if progress is not None and not is_staged:
                 progress(start / count)
-        outputs = jax.tree.map(lambda *leaves: namespace(leaves).concatenate(leaves), *parts)
+        outputs = collector.joined()
     if progress is not None and not is_staged:
         progress(1.0)
     losses, record = outputs
-    return state, sums, losses[:count], _trim(record, count, plan.batch_size)
+    return state, sums, losses, record
 
 
 _add = jax.jit(functools.partial(jax.tree.map, jnp.add))
@@ -116,7 +120,7 @@ def default_block_size(learner: Learner, x: Data) -> int:
     return size
 
 
-def _chunk_size(learner: Learner, x: Data, plan: Plan, *, whole: bool) -> int:
+def _chunk_size(learner: Learner, x: Data, plan: Plan, *, is_staged: bool) -> int:
     """Equal chunks of whole blocks, so that one program serves all and little is padding."""
     block = plan.block_rounds * plan.batch_size
     if learner._kernel is not None:
@@ -127,16 +131,15 @@ def _chunk_size(learner: Learner, x: Data, plan: Plan, *, whole: bool) -> int:
         most = min(_CHUNK_ROWS, _CHUNK_ELEMENTS // math.prod(x.shape[1:]))
     blocks = ceil_div(int(plan.examples), block)
     most_blocks = max(1, most // block)
-    if not is_traced(plan.first_round) and plan.first_round > 0 and not whole:
+    if not is_traced(plan.first_round) and plan.first_round > 0 and not is_staged:
         # A stream brings many lengths, which share a few programs.
         return block * min(power_of_two_above(blocks), most_blocks)
-    chunks = 1 if whole else ceil_div(blocks, most_blocks)
-    return block * ceil_div(blocks, chunks)
+    return block * ceil_div(blocks, ceil_div(blocks, most_blocks))
 
 
 def _take(array: Data, order: Data | None, start: Any, size: int, count: int) -> Data:
     """The rows shown from `start` on. Padding repeats the last one, where the loss is defined."""
-    if order is None and start + size <= count:
+    if order is None and not is_traced(start) and start + size <= count:
         return array[start : start + size]
     xp = namespace(start, order)
     positions = xp.minimum(start + xp.arange(size), count - 1)
@@ -147,31 +150,30 @@ def _take(array: Data, order: Data | None, start: Any, size: int, count: int) ->
 @jax.jit
 def _play_chunk(
     learner: Learner, state: Any, points: Any, x: Array, y: Array, start: Array, plan: Plan
-) -> tuple[Any, Any, tuple[Array, Record]]:
+) -> tuple[Any, tuple[Any, Outputs, Array]]:
+    """x has the leading axes (blocks, rounds, batch).
+
+    The last result is where the chunk ends: under `vmap` too, an array that the host can wait for.
+    """
     batch, dtype = plan.batch_size, float_dtype()
-    is_real = (start + jnp.arange(len(x)) < plan.examples).reshape(-1, batch)
+    is_real = (start + jnp.arange(len(y)) < plan.examples).reshape(-1, batch)
     shares = is_real.astype(dtype) / jnp.maximum(is_real.sum(axis=1, keepdims=True), 1)
     index = plan.first_round + start // batch + jnp.arange(len(shares))
     summed = jnp.column_stack([index >= plan.average_from, index[:, None] == plan.keep[None]])
+    weights = (summed & is_real[:, :1]).astype(dtype)
     rounds = Rounds(
-        x=x.reshape(-1, batch, *x.shape[1:]),
-        y=y.reshape(-1, batch, *y.shape[1:]),
-        shares=shares,
-        t=index + 1,
-        weights=(summed & is_real[:, :1]).astype(dtype),
+        x=x,
+        y=y.reshape(*x.shape[:3], *y.shape[1:]),
+        shares=shares.reshape(x.shape[:3]),
+        t=index.reshape(x.shape[:2]) + 1,
+        weights=weights.reshape(*x.shape[:2], -1),
     )
-    blocks = jax.tree.map(lambda a: a.reshape(-1, plan.block_rounds, *a.shape[1:]), rounds)
-    state, sums, record = learner._advance(state, blocks, points)
-    record = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), record)
-    scores = record.scores.reshape(len(x), *record.scores.shape[2:])
-    return state, sums, (losses_of(learner.loss, scores, y), record)
+    state, sums, record = learner._advance(state, rounds, points)
+    record = _merge_leading_axes(record)
+    scores, steps = _merge_leading_axes((record.scores, record.steps))
+    record = record._replace(scores=scores, steps=steps)
+    return state, (sums, (losses_of(learner.loss, scores, y), record), start + len(y))
 
 
-def _trim(record: Record, count: int, batch_size: int) -> Record:
-    """Scores and steps get one entry an example, and the rest one a round."""
-
-    def by_example(array: Array | None) -> Array | None:
-        return None if array is None else array.reshape(-1, *array.shape[2:])[:count]
-
-    by_round = jax.tree.map(lambda array: array[: ceil_div(count, batch_size)], record)
-    return by_round._replace(scores=by_example(record.scores), steps=by_example(record.steps))
+def _merge_leading_axes(arrays: Any) -> Any:
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), arrays)

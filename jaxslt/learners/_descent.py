@@ -8,16 +8,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxslt._core._numerics import exact_dot, float_dtype, nan_unless, safe_sqrt
+from jaxslt._core._numerics import exact_dot, float_dtype, nan_unless, safe_sqrt, sums_before
 from jaxslt._core._pytree import Pytree
-from jaxslt._core._validation import Data
+from jaxslt._core._validation import Data, is_traced
 from jaxslt.learners._domains import projection_factor
 from jaxslt.learners._learner import Record, Rounds
 from jaxslt.learners._linear import LinearLearner
-from jaxslt.learners._spaces import KernelSpace, Space, make_space
+from jaxslt.learners._spaces import KernelSpace, LinearSpace, Space, make_space
 from jaxslt.learners._sparse import is_mostly_zeros
+
+_LARGEST_EARLY_GRAM = 128
 
 
 class DescentState(Pytree):
@@ -70,8 +73,13 @@ class Descent(LinearLearner):
         if self._follows_nonzeros and is_mostly_zeros(x):
             # Unless the steps are known, each block rescales the whole vector.
             return 64 if self._steps_are_known else 256
-        # The Gram matrix costs this many products an example, which matters for long rows.
-        return 32 if x.shape[1] > 256 else 64
+        # The Gram matrix costs this many products an example, which matters for long rows,
+        # unless a grid of models shares it.
+        if x.shape[1] <= 256:
+            return 64
+        if not self._steps_are_known:
+            return 32
+        return 96 if is_traced(self) else 16
 
     def _advance(self, state: Any, rounds: Rounds, points: Any) -> tuple[Any, Any, Record]:
         space = make_space(self._kernel, points, self.intercept)
@@ -103,37 +111,44 @@ def _solve_blocks(
 ) -> tuple[DescentState, Array, Record]:
     """Unprojected descent on the hinge loss, with no step from one example to the next."""
     blocks, length, batch = shape = rounds.shares.shape
-    round_of = jnp.arange(length * batch) // batch
+    round_of = np.arange(length * batch) // batch
     is_earlier = round_of[:, None] > round_of[None]
     divisors = learner._divisor(rounds.t)
     offers = rounds.y * rounds.shares * learner._gain(rounds.t)[..., None]
 
-    def solve(vector: Array, block: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
+    def overlaps(x: Array) -> tuple[Array, Array]:
+        """Each example's products with those of earlier rounds, and of its own."""
+        gram = space.gram(_merge(x, 2))
+        own = jnp.diagonal(gram.reshape(length, batch, length, batch), axis1=0, axis2=2)
+        return jnp.where(is_earlier, gram, 0), own
+
+    def solve(vector: Array, block: tuple[Any, ...]) -> tuple[Array, tuple[Array, ...]]:
         x = _merge(block[0], 2)
-        y, offered, limits = (part.ravel() for part in block[1:])
-        base, gram = space.scores(vector, x), space.gram(x)
-        earlier = jnp.where(is_earlier, gram, 0)
+        earlier, own = block[1] or overlaps(block[0])
+        y, offered, limits = (part.ravel() for part in block[2:])
+        base = space.scores(vector, x)
         amounts = jnp.where(_violations(base, earlier, offered, y, limits), offered, 0)
         products = base + exact_dot(earlier, amounts)
-        own = jnp.diagonal(gram.reshape(length, batch, length, batch), axis1=0, axis2=2)
         return space.add(vector, amounts, x), (products, amounts, own)
 
+    # Small Gram matrices are taken all at once, which keeps them off the chain of dependent steps.
+    is_small = isinstance(space, LinearSpace) and length * batch <= _LARGEST_EARLY_GRAM
+    early = jax.vmap(overlaps)(rounds.x) if is_small else None
     limits = jnp.broadcast_to(divisors[..., None], shape)
     vector, (products, amounts, own) = lax.scan(
-        solve, state.vector, (rounds.x, rounds.y, offers, limits)
+        solve, state.vector, (rounds.x, early, rounds.y, offers, limits)
     )
     products, amounts = products.reshape(shape), amounts.reshape(shape)
     own = jnp.moveaxis(own, -1, 1)
     lengths = jnp.sum(own * amounts[..., None] * amounts[..., None, :], axis=(2, 3))
     growth = (2 * jnp.sum(amounts * products, axis=2) + lengths).ravel()
-    grown = state.squared_norm + jnp.cumsum(growth)
-    squared_norms = jnp.append(state.squared_norm, grown[:-1]).reshape(blocks, length)
+    squared_norms = state.squared_norm + sums_before(growth).reshape(blocks, length)
 
     # An example counts in a sum of iterates with the weight of all later rounds.
     weights = _merge(rounds.weights / divisors[..., None], 2).T
-    from_here = lax.cumsum(weights, axis=1, reverse=True)
-    later = jnp.repeat(jnp.pad(from_here[:, 1:], [(0, 0), (0, 1)]), batch, axis=1)
-    inherited = from_here[:, :1] * state.vector[None]
+    later = jax.vmap(lambda row: sums_before(row, reverse=True))(weights)
+    inherited = (weights[:, :1] + later[:, :1]) * state.vector[None]
+    later = jnp.repeat(later, batch, axis=1)
     sums = space.add(inherited, later * amounts.ravel()[None], _merge(rounds.x, 3))
 
     following = learner._divisor(rounds.t + 1)
@@ -146,7 +161,11 @@ def _solve_blocks(
         shrinks=divisors / following,
         steps=amounts / following[..., None],
     )
-    return state._replace(vector=vector, squared_norm=grown[-1]), sums, record
+    return (
+        state._replace(vector=vector, squared_norm=squared_norms[-1, -1] + growth[-1]),
+        sums,
+        record,
+    )
 
 
 def _step_through_blocks(

@@ -48,7 +48,8 @@ def read_examples(
 
 def check_examples(x: Any) -> Data:
     rows = as_matrix("x", x)
-    to_float("x", np.array([rows.min(), rows.max()]) if isinstance(rows, np.ndarray) else rows)
+    if isinstance(rows, np.ndarray) and rows.itemsize > float_dtype().itemsize:
+        to_float("x", np.array([rows.min(), rows.max()]))
     return rows
 
 

@@ -48,6 +48,22 @@ def test_chunks_change_nothing_and_report_progress(monkeypatch):
     assert done == [0, 192 / 500, 384 / 500, 1]
 
 
+@pytest.mark.parametrize("transform", [jax.vmap, lambda f: jax.jit(jax.vmap(f))])
+def test_a_grid_joins_ragged_chunks_of_mini_batches(monkeypatch, transform):
+    monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 192)
+    x, y = reference.sample(seed=2, n=500)
+    lams = np.array([0.03, 0.3])
+
+    def outputs(lam):
+        run = slt.run_online(Pegasos(lam), x, y, batch_size=3)
+        return run.losses, run._record, run.average.weights
+
+    grid = jax.tree.leaves(transform(outputs)(lams))
+    for found, alone in zip(grid, jax.tree.leaves(outputs(0.3)), strict=True):
+        assert found.shape == (2, *alone.shape)
+        assert_close(found[1], alone)
+
+
 def test_fit_under_jit_and_vmap_over_seeds(monkeypatch):
     monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 192)
     keys = jax.random.split(KEY, 2)
