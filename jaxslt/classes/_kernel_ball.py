@@ -84,7 +84,7 @@ def _as_gram(x: Any) -> Data:
 
 def _tiling(n: int) -> tuple[int, int]:
     """Rows in a tile, and tiles along one side of the Gram matrix."""
-    size = tile_size(n, least=512 if n < 8192 else 1024)
+    size = tile_size(n, least=512 if n < 2**15 else 1024)
     return size, ceil_div(n, size)
 
 

@@ -18,6 +18,7 @@ from jaxslt.learners._grid import spread_under_vmap
 from jaxslt.learners._learner import Learner, Record, Rounds, losses_of
 from jaxslt.learners._outputs import Collector, Outputs, resized
 from jaxslt.learners._sparse import is_mostly_zeros, power_of_two_above, sparse_space
+from jaxslt.learners._staging import Staging
 
 # A chunk is copied to the device and used while it is still in the cache.
 _CHUNK_ELEMENTS = 2**20
@@ -61,6 +62,10 @@ def play(
     chunk = _chunk_size(learner, x, plan, is_staged=is_staged)
     starts = np.arange(0, count, chunk)
     play_chunk = spread_under_vmap(_play_chunk, mesh)
+    traced = is_staged or is_traced(learner, state, points, x, y, order, plan)
+    # A transformation may keep a chunk for later, so then no buffer can be used again.
+    reuses = _takes_floats(learner) and isinstance(x, np.ndarray) and not traced
+    staging = Staging((chunk, *x.shape[1:])) if reuses else None
 
     def play_from(state: Any, start: Any) -> tuple[Any, tuple[Any, Any, Any]]:
         if _stays_sparse(learner, x):
@@ -68,7 +73,8 @@ def play(
             space = sparse_space(shown, chunk, plan.block_rounds * plan.batch_size)
             rows = np.arange(chunk, dtype=np.int32)
         else:
-            space, rows = points, _dense(learner, _take(x, order, start, chunk, count))
+            space, shown = points, _take(x, order, start, chunk, count)
+            rows = _dense(learner, shown) if staging is None else staging.holding(shown)
         targets = _take(y, order, start, chunk, count)
         # Reshaped inside the compiled call, the rows would be copied on their way into its loop.
         rows = rows.reshape(-1, plan.block_rounds, plan.batch_size, *rows.shape[1:])
@@ -79,7 +85,6 @@ def play(
         sums = jax.tree.map(lambda leaf: leaf.sum(axis=0), sums)
         outputs = resized(_merge_leading_axes(outputs), count, plan.batch_size)
     else:
-        traced = is_staged or is_traced(learner, state, points, x, y, order, plan)
         sums, earlier, collector = None, None, Collector(count, plan.batch_size, traced=traced)
         for start in starts.tolist():
             state, (chunk_sums, part, end) = play_from(state, start)
@@ -104,8 +109,12 @@ def _stays_sparse(learner: Learner, x: Data) -> bool:
     return learner._follows_nonzeros and is_mostly_zeros(x)
 
 
+def _takes_floats(learner: Learner) -> bool:
+    return learner._is_linear and learner._kernel is None
+
+
 def _dense(learner: Learner, rows: Data) -> Data:
-    if not learner._is_linear or learner._kernel is not None:
+    if not _takes_floats(learner):
         return rows
     with np.errstate(over="ignore"):
         rows = rows.astype(float_dtype(), copy=False)
