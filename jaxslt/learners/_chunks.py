@@ -14,11 +14,11 @@ from jaxslt._core._numerics import ceil_div, float_dtype
 from jaxslt._core._progress import Progress
 from jaxslt._core._pytree import Pytree, static
 from jaxslt._core._validation import Data, is_sparse, is_traced, namespace
+from jaxslt.learners._buffers import ChunkBuffers
 from jaxslt.learners._grid import spread_under_vmap
 from jaxslt.learners._learner import Learner, Record, Rounds, losses_of
 from jaxslt.learners._outputs import Collector, Outputs, resized
 from jaxslt.learners._sparse import is_mostly_zeros, power_of_two_above, sparse_space
-from jaxslt.learners._staging import Staging
 
 # A chunk is copied to the device and used while it is still in the cache.
 _CHUNK_ELEMENTS = 2**20
@@ -59,13 +59,17 @@ def play(
             "x is sparse, so its rows are read on the host. Call this outside jit and with one "
             "key; vmap over the learner or y works."
         )
-    chunk = _chunk_size(learner, x, plan, is_staged=is_staged)
-    starts = np.arange(0, count, chunk)
-    play_chunk = spread_under_vmap(_play_chunk, mesh)
     traced = is_staged or is_traced(learner, state, points, x, y, order, plan)
     # A transformation may keep a chunk for later, so then no buffer can be used again.
     reuses = _takes_floats(learner) and isinstance(x, np.ndarray) and not traced
-    staging = Staging((chunk, *x.shape[1:])) if reuses else None
+    # Two buffers share the cache.
+    elements = _CHUNK_ELEMENTS // 2 if reuses else _CHUNK_ELEMENTS
+    chunk = _chunk_size(learner, x, plan, elements, is_staged=is_staged)
+    starts = np.arange(0, count, chunk)
+    buffers = ChunkBuffers((chunk, *x.shape[1:])) if reuses else None
+    play_chunk = spread_under_vmap(_play_chunk, mesh)
+    if not traced:
+        plan = jax.device_put(plan)
 
     def play_from(state: Any, start: Any) -> tuple[Any, tuple[Any, Any, Any]]:
         if _stays_sparse(learner, x):
@@ -74,7 +78,7 @@ def play(
             rows = np.arange(chunk, dtype=np.int32)
         else:
             space, shown = points, _take(x, order, start, chunk, count)
-            rows = _dense(learner, shown) if staging is None else staging.holding(shown)
+            rows = _dense(learner, shown) if buffers is None else buffers.holding(shown)
         targets = _take(y, order, start, chunk, count)
         # Reshaped inside the compiled call, the rows would be copied on their way into its loop.
         rows = rows.reshape(-1, plan.block_rounds, plan.batch_size, *rows.shape[1:])
@@ -129,15 +133,15 @@ def default_block_size(learner: Learner, x: Data) -> int:
     return size
 
 
-def _chunk_size(learner: Learner, x: Data, plan: Plan, *, is_staged: bool) -> int:
+def _chunk_size(learner: Learner, x: Data, plan: Plan, elements: int, *, is_staged: bool) -> int:
     """Equal chunks of whole blocks, so that one program serves all and little is padding."""
     block = plan.block_rounds * plan.batch_size
     if learner._kernel is not None:
         most = _KERNEL_CHUNK_ROWS
     elif _stays_sparse(learner, x):
-        most = min(_CHUNK_ROWS, _CHUNK_ELEMENTS // max(block, x.nnz // x.shape[0]))
+        most = min(_CHUNK_ROWS, elements // max(block, x.nnz // x.shape[0]))
     else:
-        most = min(_CHUNK_ROWS, _CHUNK_ELEMENTS // math.prod(x.shape[1:]))
+        most = min(_CHUNK_ROWS, elements // math.prod(x.shape[1:]))
     blocks = ceil_div(int(plan.examples), block)
     most_blocks = max(1, most // block)
     if not is_traced(plan.first_round) and plan.first_round > 0 and not is_staged:

@@ -48,6 +48,15 @@ def test_chunks_change_nothing_and_report_progress(monkeypatch):
     assert done == [0, 192 / 500, 384 / 500, 1]
 
 
+def test_a_gradient_in_lam_spans_chunks(monkeypatch):
+    monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 192)
+    x, y = reference.sample(seed=2, n=500)
+    gradient = jax.grad(lambda lam: slt.run_online(Pegasos(lam), x, y).scores[300:].sum())(0.03)
+    # Between changes of the violations, every iterate is proportional to 1 / lam.
+    scores = np.sum(reference.pegasos(x, y, 0.03)[:-1] * x, axis=1)
+    assert_close(gradient, -scores[300:].sum() / 0.03)
+
+
 @pytest.mark.parametrize("transform", [jax.vmap, lambda f: jax.jit(jax.vmap(f))])
 def test_a_grid_joins_ragged_chunks_of_mini_batches(monkeypatch, transform):
     monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 192)

@@ -9,7 +9,7 @@ from jaxslt._core._numerics import float_dtype
 _ALIGNMENT = 64
 
 
-class Staging:
+class ChunkBuffers:
     """Two buffers, used in turn. Work on a chunk must be over before the next but one comes."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
