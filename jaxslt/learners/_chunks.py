@@ -70,6 +70,9 @@ def play(
     play_chunk = spread_under_vmap(_play_chunk, mesh)
     if not traced:
         plan = jax.device_put(plan)
+    if is_staged or is_traced(order):
+        # Traced positions are looked up on the device, where wide integers would wrap round.
+        x = _dense(learner, x)
 
     def play_from(state: Any, start: Any) -> tuple[Any, tuple[Any, Any, Any]]:
         if _stays_sparse(learner, x):
@@ -89,9 +92,12 @@ def play(
         sums = jax.tree.map(lambda leaf: leaf.sum(axis=0), sums)
         outputs = resized(_merge_leading_axes(outputs), count, plan.batch_size)
     else:
-        sums, earlier, collector = None, None, Collector(count, plan.batch_size, traced=traced)
+        sums, earlier, collector = None, None, Collector(count, plan.batch_size)
         for start in starts.tolist():
             state, (chunk_sums, part, end) = play_from(state, start)
+            if is_traced(state, chunk_sums, part):
+                # A user's function may hold a tracer that shows in no input.
+                buffers = None
             sums = chunk_sums if sums is None else _add(sums, chunk_sums)
             collector.add(part, start)
             # Waiting for the chunk before lets the next copy overlap with this one's work.

@@ -142,7 +142,9 @@ def _solve_blocks(
     own = jnp.moveaxis(own, -1, 1)
     lengths = jnp.sum(own * amounts[..., None] * amounts[..., None, :], axis=(2, 3))
     growth = (2 * jnp.sum(amounts * products, axis=2) + lengths).ravel()
-    squared_norms = state.squared_norm + sums_before(growth).reshape(blocks, length)
+    # Not `sums_before`, since a term may overflow.
+    grown = state.squared_norm + jnp.cumsum(growth)
+    squared_norms = jnp.append(state.squared_norm, grown[:-1]).reshape(blocks, length)
 
     # An example counts in a sum of iterates with the weight of all later rounds.
     weights = _merge(rounds.weights / divisors[..., None], 2).T
@@ -162,7 +164,7 @@ def _solve_blocks(
         steps=amounts / following[..., None],
     )
     return (
-        state._replace(vector=vector, squared_norm=squared_norms[-1, -1] + growth[-1]),
+        state._replace(vector=vector, squared_norm=grown[-1]),
         sums,
         record,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxslt._core._numerics import ceil_div
+from jaxslt._core._validation import is_traced
 from jaxslt.learners._learner import Record
 
 Outputs: TypeAlias = tuple[Array, Record]
@@ -20,11 +21,13 @@ class Collector:
     into its place at once. Concrete ones are joined on the host, which compiles nothing.
     """
 
-    def __init__(self, examples: int, batch_size: int, *, traced: bool) -> None:
-        self._examples, self._batch_size, self._traced = examples, batch_size, traced
+    def __init__(self, examples: int, batch_size: int) -> None:
+        self._examples, self._batch_size, self._traced = examples, batch_size, False
         self._held: list[Outputs] = []
 
     def add(self, part: Outputs, start: int) -> None:
+        if not self._held:
+            self._traced = is_traced(part)
         if not self._traced:
             self._held.append(part)
         elif not self._held:

@@ -57,6 +57,32 @@ def test_a_gradient_in_lam_spans_chunks(monkeypatch):
     assert_close(gradient, -scores[300:].sum() / 0.03)
 
 
+def test_wide_integers_do_not_wrap_under_jit(monkeypatch):
+    monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 64)
+    x = np.random.default_rng(0).integers(3 * 10**9, 4 * 10**9, (len(Y), 1))
+    scores = jax.jit(lambda lam: slt.run_online(Pegasos(lam), x, Y).scores)(1e19)
+    assert_close(scores, np.sum(reference.pegasos(1.0 * x, Y, 1e19)[:-1] * x, axis=1))
+
+
+def test_a_gradient_reaches_a_value_inside_a_loss(monkeypatch):
+    monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 64)
+
+    def total_score(scale):
+        loss = losses.Custom(lambda score, y: -scale * score * y)
+        learner = learners.GradientDescent(None, loss, rate=1.0, schedule="fixed")
+        return slt.run_online(learner, X, Y).scores.sum()
+
+    # Each iterate is scale times the sum of the earlier y x.
+    steps = Y[:, None] * X
+    assert_close(jax.grad(total_score)(0.5), np.sum((np.cumsum(steps, axis=0) - steps) * X))
+
+
+def test_an_overflow_leaves_earlier_penalties_alone():
+    x = np.array([[1.0], [1.0], [1.0], [3e19], [1.0]], np.float32)
+    run = slt.run_online(Pegasos(1.0), x, [1, 1, 1, -1, 1])
+    assert_close(run._record.penalties[:4], [0, 1 / 2, 1 / 8, 2 / 9])
+
+
 @pytest.mark.parametrize("transform", [jax.vmap, lambda f: jax.jit(jax.vmap(f))])
 def test_a_grid_joins_ragged_chunks_of_mini_batches(monkeypatch, transform):
     monkeypatch.setattr(_chunks, "_CHUNK_ROWS", 192)
